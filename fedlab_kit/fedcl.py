@@ -13,7 +13,7 @@ from fedlab_kit.checkpoint import Checkpoint, Row
 from fedlab_kit.data import Split
 from fedlab_kit.devices import mixed_precision
 from fedlab_kit.evaluate.probes import percent_right
-from fedlab_kit.methods import FedCL, SelfSupervised
+from fedlab_kit.methods import FedCL, WithoutLabels
 from fedlab_kit.models import Classifier, Embedder, Encoder
 from fedlab_kit.randomness import generator, seeded
 from fedlab_kit.scenario import Client, Scenario
@@ -35,7 +35,7 @@ def pretrain(
     scenario: Scenario,
     settings: Settings,
     checkpoint: Checkpoint | None = None,
-    method: type[SelfSupervised] = FedCL,
+    method: type[WithoutLabels] = FedCL,
 ) -> Embedder:
     """Stage 1: the clients learn an encoder together, without labels (Eq. 2 to 4)."""
     trainer, checkpoint = method(settings, scenario.server), checkpoint or Checkpoint()
@@ -70,7 +70,7 @@ def fine_tune(
     classifier = classifier_on(network, scenario.server.classes, s.keep_head_layers)
     steps = s.fine_tune_epochs * steps_per_epoch(len(labelled), s.fine_tune_batch_size)
     steps = min(steps, s.fine_tune_steps or steps)
-    groups = [{"params": classifier.linear.parameters()}]
+    groups = [{"params": classifier.linear.parameters(), "weight_decay": s.weight_decay + s.classifier_decay}]
     if s.freeze_encoder:
         classifier.body.requires_grad_(False)
     else:
@@ -109,8 +109,10 @@ def labels_only(
         keep_head_layers=0,
         freeze_encoder=False,
         probe_first=False,
+        classifier_decay=0.0,
         encoder_lr_ratio=1.0,
         fine_tune_lr=settings.labels_only_lr,
+        fine_tune_views=settings.labels_only_views or settings.fine_tune_views,
     )
     return fine_tune(initial, scenario, from_scratch, checkpoint)
 
@@ -178,7 +180,7 @@ def distill(
 def _teach(student: Classifier, teacher: Classifier, client: Client, labelled: Split, s: Settings) -> float:
     images, draws = client.images, generator(s.seed, "distill", client.number)
     targets = evaluate.embed(teacher, images)  # the teacher is fixed, so once is enough
-    if s.probe_first:
+    if s.student_probe_first:
         _start_at_probe(student, images, (targets / s.distill_temperature).softmax(1), s.distill_temperature)
     steps = s.distill_epochs * steps_per_epoch(len(images), s.distill_batch_size)
     batches, views = (

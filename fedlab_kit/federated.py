@@ -59,6 +59,9 @@ class Method(ABC):
     defaults: ClassVar[dict[str, Any]] = {}  # settings that define it, at every scale
     small_scale: ClassVar[dict[str, Any]] = {}  # settings for every scale but `paper`
     smoke_scale: ClassVar[dict[str, Any]] = {}  # on top of those: what makes every branch fire in a test
+    demo_scale: ClassVar[dict[str, Any]] = {}  # the same, for `demo`
+    laptop_scale: ClassVar[dict[str, Any]] = {}  # and for `laptop`
+    usual_scale: ClassVar[str] = "demo"  # when none is asked for
     paper_scale: ClassVar[dict[str, dict[str, Any]]] = {}  # by standing: "stated", "code" or "ours"
     images_per_step: ClassVar[float] = 2.0  # through the trained network, per image of the batch
 
@@ -95,7 +98,7 @@ class Method(ABC):
 
     @abstractmethod
     def global_model(self, server: Tensors) -> nn.Module:
-        """The network to score: a `Classifier`, or for a `SelfSupervised` method an `Embedder`."""
+        """The network to score: a `Classifier`, or for a method without labels an `Embedder`."""
 
     def client_model(self, state: Tensors) -> nn.Module | None:
         """A client's own classifier, if it has one other than the global model."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedlab_kit.checks import unknown_name
 from fedlab_kit.federated import Method
-from fedlab_kit.methods import METHODS, FedX, find, name_of
+from fedlab_kit.methods import METHODS, SPEEDRUNS, FedX, find, name_of
 from fedlab_kit.settings import Settings, declared_on
 from fedlab_kit.settings.field import checked
 from fedlab_kit.settings.groups import SHARED
@@ -35,7 +35,10 @@ PAPER: dict[str, dict[str, Values]] = {
             keep_head_layers=2, fine_tune_epochs=400, fine_tune_lr=1e-3, distill_epochs=200, distill_lr=1e-3,
         ),
         "code": {},
-        "ours": dict(probe_first=False, fine_tune_batch_size=256, distill_batch_size=256, eval_every=10),
+        "ours": dict(
+            probe_first=False, student_probe_first=False, fine_tune_batch_size=256, distill_batch_size=256,
+            eval_every=10,
+        ),
     },
 }  # fmt: skip
 
@@ -68,9 +71,13 @@ SMALL_SCALES: dict[str, dict[str, Values]] = {
         "fedcl": dict(clients=10, rounds=10),
     },
     "laptop": {
-        "both": dict(fine_tune_epochs=1000, fine_tune_steps=1000, distill_epochs=2),
-        "fedx": dict(train_images=10_000, rounds=8, local_epochs=3),
-        "fedcl": dict(train_images=50_000, rounds=8, local_epochs=2),
+        "both": dict(local_epochs=2),
+        "fedx": dict(train_images=8000, test_images=10_000, rounds=5),
+        "fedcl": dict(
+            train_images=10_000, test_images=5000, clients=10, rounds=8, num_ops=2, magnitude=9, head_layers=2,
+            min_crop=0.4, probe_first=False, fine_tune_epochs=400, fine_tune_steps=400, fine_tune_lr=3e-3,
+            encoder_lr_ratio=1.0, labels_only_views="mild", distill_epochs=2,
+        ),
     },
 }  # fmt: skip
 SCALES = (*SMALL_SCALES, "paper")
@@ -87,7 +94,7 @@ def settings_for(
     values = {name: value for name, (value, _) in _layers(method, scale, data, paper or method.paper).items()}
     own = declared_on(method)
     for name in changes.keys() - SHARED.keys() - own.keys():
-        others: dict[str, type] = {**METHODS, "+fedx": FedX}
+        others: dict[str, type] = {**METHODS, **SPEEDRUNS, "+fedx": FedX}
         if owners := [owner for owner, other in others.items() if name in declared_on(other)]:
             raise ValueError(f"{name} is a setting of {', '.join(owners)}, not of {name_of(method)}.")
         raise unknown_name("setting", name, [*SHARED, *own])
@@ -117,7 +124,7 @@ def _layers(method: type[Method], scale: str, data: str, paper: str) -> dict[str
         layers.append(("ours", parent.get("defaults", {})))
         at_scale = parent.get("paper_scale", {}) if scale == "paper" else {"ours": parent.get("small_scale", {})}
         layers += at_scale.items()
-        layers.append(("ours", parent.get("smoke_scale", {}) if scale == "smoke" else {}))
+        layers.append(("ours", {} if scale == "paper" else parent.get(f"{scale}_scale", {})))
     return {name: (value, standing) for standing, values in layers for name, value in values.items()}
 
 

@@ -33,7 +33,7 @@ def page() -> str:
     for group in reversed(fk.Settings.__bases__):
         sections.append(table(group.__doc__.rstrip("."), {f.name: left.pop(f.name) for f in dataclasses.fields(group)}))
     sections.append(table("The whole run", left))
-    for name, method in {"+fedx": fk.methods.FedX, **fk.methods.METHODS}.items():
+    for name, method in {"+fedx": fk.methods.FedX, **fk.methods.METHODS, **fk.methods.SPEEDRUNS}.items():
         if own := fk.settings.declared_on(method):
             sections.append(table(f"`{name}`", own))
     return "".join(sections)

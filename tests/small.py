@@ -10,7 +10,7 @@ from fedlab_kit.randomness import generator, seeded
 
 SELF_SUPERVISED = [name for name, method in fk.methods.METHODS.items() if not method.labels_at]
 IN_FEDX_TABLES = ["fedsimclr", "fedmoco", "fedbyol", "fedprotocl", "fedu", "fedema"]
-EVERY_METHOD = [*fk.methods.METHODS, *(f"{name}+fedx" for name in IN_FEDX_TABLES)]
+EVERY_METHOD = [*fk.methods.METHODS, *fk.methods.SPEEDRUNS, *(f"{name}+fedx" for name in IN_FEDX_TABLES)]
 
 
 @cache

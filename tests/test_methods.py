@@ -37,7 +37,7 @@ def test_a_resumed_run_and_one_in_another_order_end_with_the_same_state(name, tm
     assert all(row["bytes_up"] > 0 for row in whole.history)
 
 
-@pytest.mark.parametrize("name", [*SELF_SUPERVISED, "fedsimclr+fedx"])
+@pytest.mark.parametrize("name", [*SELF_SUPERVISED, "fedsimclr+fedx", "speedrun"])
 def test_shuffling_the_labels_after_partitioning_changes_no_weight(name):
     def pretrained(shuffle):
         method, world = set_up(name, train_images=100, rounds=2)
@@ -65,7 +65,7 @@ def test_centralised_training_pools_the_same_images_and_sends_nothing(name):
 
 
 def test_every_built_in_class_with_code_has_its_own_revision():
-    for method in fk.methods.METHODS.values():
+    for method in (fk.methods.METHODS | fk.methods.SPEEDRUNS).values():
         for parent in method.__mro__[: method.__mro__.index(fk.Method)]:
             has_code = any(callable(value) or isinstance(value, dataclasses.Field) for value in vars(parent).values())
             assert has_code == ("revision" in vars(parent)), parent
@@ -79,7 +79,9 @@ def canary(name):
     finally:
         torch.set_default_dtype(torch.float32)
     stages = result.record["stages"]
-    numbers = {role: [row["loss"] for row in stage["history"]] for role, stage in stages.items() if stage["history"]}
+    numbers = {
+        role: [row.get("loss", 0) for row in stage["history"]] for role, stage in stages.items() if stage["history"]
+    }
     numbers["weights"] = [sum(float(t.double().abs().sum()) for t in result.network.state_dict().values())]
     numbers["probabilities"] = fk.evaluate.embed(result.classifier(), sample().test.images[:1]).softmax(1)[0].tolist()
     return {"key": result.key, "numbers": numbers}

@@ -20,7 +20,7 @@ def no_training(monkeypatch):
         ({"method": "fedsimclear"}, "Did you mean 'fedsimclr'"),
         ({"method": "fedmoko+fedx"}, "Did you mean 'fedmoco'"),
         ({"method": "fedmoco+fdx"}, r"Did you mean 'fedmoco\+fedx'"),
-        ({"method": "fedavg+fedx"}, "self-supervised methods only"),
+        ({"method": "fedavg+fedx"}, "self-supervised losses only"),
         ({"method": fk.SelfSupervised}, "must define loss"),
         ({"method": 3}, "A method is a name"),
         ({"data": "cifar-10x"}, "Did you mean 'cifar10'"),

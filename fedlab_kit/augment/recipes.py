@@ -13,6 +13,7 @@ RECIPES = {
     "simclr": "Random resized crop, flip and colour distortion (SimCLR)",
     "randaugment": "RandAugment alone (FedCL as printed)",
     "crop-randaugment": "Random resized crop and flip, then RandAugment",
+    "mild": "A crop of at least 0.4 and flip, then RandAugment at R = 2 and M = 9, whatever the settings say",
     "rotate-colour": "Rotation within 30° and colour distortion (the baseline in FedCL's Figure 6)",
 }
 
@@ -48,6 +49,7 @@ def recipe(
         "simclr": [crop, *distortion],
         "randaugment": [randaugment],
         "crop-randaugment": [crop, randaugment],
+        "mild": [RandomResizedCrop(0.4, flip), RandAugment(2, 9)],
         "rotate-colour": [RandomRotation(30), *distortion],
     }
     return Compose(*steps[name])

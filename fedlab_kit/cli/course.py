@@ -15,7 +15,7 @@ from fedlab_kit.paths import data_folder, runs_folder
 
 def list_names(settings: Annotated[bool, Option("--settings", help="List the settings instead.")] = False) -> None:
     """List the methods, data sets and experiments."""
-    methods = fk.methods.METHODS
+    methods = fk.methods.METHODS | fk.methods.SPEEDRUNS
     if settings:
         owners = {"every method": fk.settings.groups.SHARED, "+fedx": fk.settings.declared_on(fk.methods.FedX)}
         owners |= {name: fk.settings.declared_on(method) for name, method in methods.items()}

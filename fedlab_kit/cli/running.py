@@ -6,14 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 import fedlab_kit as fk
-from fedlab_kit.cli.options import Changes, Scale, parse_changes
+from fedlab_kit.cli.options import Changes, parse_changes
 from fedlab_kit.paths import runs_folder
 
 
 def run(
     method: Annotated[str, Argument(help="A name such as fedcl or fedsimclr+fedx, or file.py:Class.")],
     data: Annotated[str, Option(help="A name, a folder of photos or an .npz file.")] = "fashion-mnist-sample",
-    scale: Scale = "demo",
+    scale: Annotated[str | None, Option(help="smoke, demo (the default), laptop (a speedrun's) or paper.")] = None,
     seed: int = 0,
     changes: Changes = None,
     store: Annotated[bool, Option(help="Use the run store. Without it, always train and keep nothing.")] = True,

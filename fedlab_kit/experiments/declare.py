@@ -9,8 +9,8 @@ from fedlab_kit.federated import Method
 Values = dict[str, Any]
 
 SEEDS, HEADLINE_SEEDS = 3, 5
-SUBSET: Values = {"train_images": "subset"}  # for sweeps: at laptop scale, SUBSET_SHARE of the scale's images
-SUBSET_SHARE = 0.4
+SUBSET: Values = {"train_images": "subset"}  # for long grids: at laptop scale, SUBSET_SHARE of the scale's images
+SUBSET_SHARE = 0.3
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from fedlab_kit.experiments.declare import (
     HEADLINE_SEEDS,
-    SUBSET,
     At,
     Claim,
     Column,
@@ -31,7 +30,7 @@ def diagram(number: int, title: str, protocol: str = "Our own drawing of the pap
 
 
 def swept(title: str, axis: str, rows: list[Row], columns: list[Column], **settings: object) -> Panel:
-    return Panel(rows, columns, title, axis, SUBSET | settings, smoke_columns=columns[:2])
+    return Panel(rows, columns, title, axis, settings, smoke_columns=columns[:2])
 
 
 _WITHOUT: dict[str, tuple[Values, str]] = {
@@ -194,7 +193,7 @@ FIGURE8 = Experiment(
             sweep("clients", _COUNTS, "mean_over_rounds"),
             _CLIENTS,
             "clients",
-            SUBSET | dict(label_fraction=0.1, last_stage="pretrain"),
+            dict(label_fraction=0.1, last_stage="pretrain"),
             at_paper_scale=dict(rounds=100, local_epochs=50, eval_every=1),
             smoke_columns=sweep("clients", (3, 4), "mean_over_rounds"),
         ),

@@ -14,7 +14,7 @@ from fedlab_kit.experiments.data_sets import Source
 from fedlab_kit.experiments.declare import Column, Experiment, Panel, Row, Values
 from fedlab_kit.experiments.measures import MEASURES, Measure
 from fedlab_kit.federated import Method
-from fedlab_kit.methods import SelfSupervised, find, name_of
+from fedlab_kit.methods import WithoutLabels, find, name_of
 from fedlab_kit.runs import DataCard, Plan, Result
 from fedlab_kit.scales import SCALES
 from fedlab_kit.settings import declared_on
@@ -139,7 +139,7 @@ def changes_for(experiment: Experiment, request: Request, panel: Panel, row: Row
     if row.level:
         changes = {name: value for name, value in changes.items() if name not in column.settings}
     changes |= row.settings
-    if not issubclass(method, SelfSupervised):  # it has only one stage
+    if not issubclass(method, WithoutLabels):  # it has only one stage
         changes.pop("last_stage", None)
     return changes
 

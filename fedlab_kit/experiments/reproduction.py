@@ -110,7 +110,7 @@ class Reproduction:
         )
         lines = [
             self.experiment.protocol,
-            f"Ours: {self.request.scale} scale{', on the smaller subset for sweeps' * subset} ({stated})."
+            f"Ours: {self.request.scale} scale{', on a smaller subset' * subset} ({stated})."
             + f" Changed: {changed}." * bool(changed)
             + f" {spread}" * bool(done)
             + f" {planned - done} of {planned} runs are pending: {HOW_TO_TRAIN}" * (done < planned),

@@ -51,3 +51,9 @@ class Averaging(Method):
     def global_model(self, server: Tensors) -> nn.Module:
         self.network.load_state_dict(under("model", server))
         return self.network
+
+
+class WithoutLabels(Averaging):
+    """Its network embeds images and does not classify them. So a probe scores it, and FedCL's stages can follow."""
+
+    network: models.Embedder

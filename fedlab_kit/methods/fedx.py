@@ -21,6 +21,7 @@ class FedX(SelfSupervised):
 
     revision = 1
     draws_anchors = True
+    laptop_scale = {"fedx_temperature": 0.2}  # the paper has one τ for every term, and this scale's is 0.2
 
     local_contrastive: bool = setting(True, "Eq. 3 or 5: the wrapped method's own loss.")
     local_relational: bool = setting(True, "Eq. 7: both views relate alike to the anchors.")
@@ -76,7 +77,7 @@ def with_fedx(method: type[SelfSupervised]) -> type[SelfSupervised]:
     """`method` with FedX's terms added: what the name suffix `+fedx` gives."""
     if not (isinstance(method, type) and issubclass(method, SelfSupervised)):
         label = getattr(method, "name", method)
-        raise ValueError(f"FedX adds to self-supervised methods only, and {label!r} is not one.")
+        raise ValueError(f"FedX adds to self-supervised losses only, and {label!r} has none.")
     if issubclass(method, FedX):
         return method
     members = {

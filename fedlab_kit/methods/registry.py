@@ -22,6 +22,7 @@ from fedlab_kit.methods.fedx import with_fedx
 from fedlab_kit.methods.fmgan import FLFMGAN
 from fedlab_kit.methods.moon import MoonUnsup
 from fedlab_kit.methods.pseudo_label import FLPseudoLabel
+from fedlab_kit.methods.speedrun import Speedrun, SpeedrunFedCL
 from fedlab_kit.methods.uda import FLUDA
 
 _BUILT_IN: list[type[Method]] = [
@@ -30,6 +31,7 @@ _BUILT_IN: list[type[Method]] = [
     *(FedAvg, FedAvgFew, FLPseudoLabel, FLUDA, DSFL, FLFMGAN, FedMatch, FedMatchServer),
 ]
 METHODS = {method.name: method for method in _BUILT_IN}
+SPEEDRUNS: dict[str, type[Method]] = {method.name: method for method in (Speedrun, SpeedrunFedCL)}
 
 
 def find(method: str | type[Method]) -> type[Method]:
@@ -50,10 +52,11 @@ def find(method: str | type[Method]) -> type[Method]:
         return find(defined[name])
     if method.lower() == "fedx":
         raise ValueError("FedX is added to another method. Did you mean 'fedsimclr+fedx'?")
-    if method.lower() not in METHODS:
+    named = METHODS | SPEEDRUNS
+    if method.lower() not in named:
         with_suffix = [f"{name}+fedx" for name, known in METHODS.items() if not known.labels_at and "+" in method]
-        raise unknown_name("method", method, [*METHODS, *with_suffix])
-    return METHODS[method.lower()]
+        raise unknown_name("method", method, [*named, *with_suffix])
+    return named[method.lower()]
 
 
 def _definitions(file: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from torch import Generator, Tensor, nn
 from fedlab_kit import evaluate, models
 from fedlab_kit.devices import place
 from fedlab_kit.federated import Turn, Update
-from fedlab_kit.methods.averaging import Averaging, initial_encoder
+from fedlab_kit.methods.averaging import WithoutLabels, initial_encoder
 from fedlab_kit.randomness import seeded
 from fedlab_kit.scenario import Client, Server
 from fedlab_kit.settings import Settings
@@ -28,7 +28,7 @@ class Batch:
     anchors: Tensor  # their embeddings
 
 
-class SelfSupervised(Averaging):
+class SelfSupervised(WithoutLabels):
     """Embeds two views of each image in one pass, and descends on the subclass's `loss`.
 
     `self.network` is trained, uploaded and averaged. `self.kept` is the client's own: saved after its turn,
@@ -36,7 +36,6 @@ class SelfSupervised(Averaging):
     """
 
     revision = 1
-    network: models.Embedder
     draws_anchors = False
 
     def __init__(self, settings: Settings, server: Server) -> None:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fedlab_kit.checks import unknown_name
-from fedlab_kit.models import convnets
+from fedlab_kit.models import convnets, patches
 from fedlab_kit.settings.groups import MODELS
 
 # Fixed, because statistics pooled over all clients' images are not something a federation has.
@@ -20,14 +20,17 @@ class Encoder(nn.Module):
     def __init__(self, backbone: nn.Module, grid: int = 1) -> None:
         super().__init__()
         self.backbone, self.grid = backbone, grid
-        last = [layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)][-1]
-        self.features = last.out_channels * grid * grid
+        last = [layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d | nn.Linear)][-1]
+        self.features = len(last.weight) * grid * grid
 
-    def forward(self, images: Tensor) -> Tensor:
+    def pixels(self, images: Tensor) -> Tensor:
+        """What the backbone takes."""
         dtype = next(self.parameters()).dtype
         pixels = images.to(dtype, memory_format=torch.channels_last, copy=True)  # convolutions' fastest layout
-        pixels.sub_(255 * PIXEL_MEAN).div_(255 * PIXEL_STD)
-        maps = self.backbone(pixels)  # N x channels x h x w
+        return pixels.sub_(255 * PIXEL_MEAN).div_(255 * PIXEL_STD)
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = self.backbone(self.pixels(images))  # N x channels x h x w
         if self.grid == 1:  # the same mean as below, but its gradient stays channels-last, which is much faster
             return maps.permute(0, 2, 3, 1).mean((1, 2))
         return F.adaptive_avg_pool2d(maps, self.grid).flatten(1)
@@ -46,6 +49,8 @@ def encoder(
     if model not in MODELS:
         raise unknown_name("model", model, MODELS)
     channels, side = shape[0], max(shape[1:])
+    if model == "patches":  # it pools before its last layer
+        return Encoder(patches.PatchFilters(channels, width, feature_grid))
     if compact and model != "small":
         width **= 0.3  # cost goes with width squared, and a laptop must afford the 3x network too
     if model in convnets.BACKBONES:

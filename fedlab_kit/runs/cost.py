@@ -39,7 +39,7 @@ def _footprint(model: str, shape: tuple[int, ...], width: float, compact: bool, 
         encoder = models.encoder(model, shape, width=width, compact=compact, stem=stem, feature_grid=grid).eval()
     outputs: list[tuple[int, int]] = []
     for layer in encoder.modules():
-        if isinstance(layer, nn.Conv2d):
+        if isinstance(layer, nn.Conv2d | nn.Linear):
             layer.register_forward_hook(lambda conv, _, out: outputs.append((out.numel(), conv.weight[0].numel())))
     encoder(torch.empty(1, *shape, device="meta"))
     return Footprint(

@@ -12,7 +12,7 @@ from typing import Any
 from fedlab_kit import settings as groups
 from fedlab_kit.data import Dataset
 from fedlab_kit.federated import Method
-from fedlab_kit.methods import FedSimCLR, SelfSupervised, find, name_of
+from fedlab_kit.methods import FedSimCLR, WithoutLabels, find, name_of
 from fedlab_kit.runs import code_key
 from fedlab_kit.scales import settings_for
 from fedlab_kit.settings import Settings, declared_on
@@ -22,7 +22,7 @@ REVISIONS = {
     "train": 1,
     "probe": 1,
     "fine_tune": 2,
-    "distill": 2,
+    "distill": 3,
     "pixels": 1,
     "untrained": 1,
     "labels_only": 1,
@@ -30,7 +30,12 @@ REVISIONS = {
 
 _OPTIMIZER = ("optimizer", "momentum", "weight_decay", "schedule")
 _VIEWS = ("flip", "min_crop", "colour_strength", "num_ops", "magnitude")
-_VIEWS_READ = {"none": (), "shift": ("flip",), "crop": ("flip", "min_crop")}  # the others may read any
+_VIEWS_READ = {
+    "none": (),
+    "shift": ("flip",),
+    "mild": ("flip",),
+    "crop": ("flip", "min_crop"),
+}  # the others may read any
 _PARTITION_READS = {"beta": ("dirichlet",), "delta": ("unbalanced",), "gamma": ("unbalanced",)}
 
 
@@ -90,12 +95,13 @@ class Plan:
         return _hash([self.name, {role: stage.key for role, stage in self.stages.items()}])
 
 
-def plan(method: str | type[Method], data: Dataset | DataCard, scale: str = "demo", **changes: Any) -> Plan:
+def plan(method: str | type[Method], data: Dataset | DataCard, scale: str | None = None, **changes: Any) -> Plan:
     """Check a request and work out its stages. Nothing is trained or read."""
     card = data if isinstance(data, DataCard) else DataCard.of(data)
     if isinstance(method, str) and "+centralised" in method:
         method, changes = method.replace("+centralised", ""), {"centralised": True, **changes}
     method = find(method)
+    scale = method.usual_scale if scale is None else scale
     if card.clients and not changes.keys() & {"partition", "beta", "delta", "gamma", "classes_per_client"}:
         if changes.get("clients", card.clients) != card.clients:
             raise ValueError(
@@ -106,7 +112,7 @@ def plan(method: str | type[Method], data: Dataset | DataCard, scale: str = "dem
     if scale == "paper" and card.stand_in:
         raise ValueError(f"{card.name!r} is a stand-in, and scale='paper' takes only the real data set.")
     settings = settings_for(method, scale, card.name, **changes)
-    if settings.last_stage != "pretrain" and not issubclass(method, SelfSupervised):
+    if settings.last_stage != "pretrain" and not issubclass(method, WithoutLabels):
         raise ValueError(f"last_stage={settings.last_stage!r} needs a self-supervised method, not {name_of(method)}.")
     stages = _stages(method, settings, card.fingerprint)
     return Plan(method, scale, settings, card, stages)
@@ -128,7 +134,7 @@ def _stages(method: type[Method], s: Settings, fingerprint: str) -> dict[str, St
         return stage("train", settings, reads, [revisions, users_code, own])
 
     def fine_tune(pretraining: Stage) -> Stage:
-        reads = [name for name in _names(groups.FineTuning) if name != "labels_only_lr"]
+        reads = [name for name in _names(groups.FineTuning) if not name.startswith("labels_only")]
         return stage("fine_tune", pretraining.settings, reads, pretraining=pretraining)
 
     stages = {"train": train(s)}
@@ -159,9 +165,9 @@ def _stages(method: type[Method], s: Settings, fingerprint: str) -> dict[str, St
     }
     if few_labels:
         recipe = ["fine_tune_epochs", "fine_tune_steps", "fine_tune_batch_size", "fine_tune_views", "labels_only_lr"]
-        recipe += [*_OPTIMIZER, *_VIEWS_READ.get(s.fine_tune_views, _VIEWS)]
+        recipe += ["labels_only_views", *_OPTIMIZER, *_VIEWS_READ.get(s.labels_only_views or s.fine_tune_views, _VIEWS)]
         floors["labels_only"] = stage("labels_only", plain, [*labels, "seed", groups.Architecture, *recipe], users_code)
-    if not users_code or not issubclass(method, SelfSupervised):
+    if not users_code or not issubclass(method, WithoutLabels):
         floors = {role: dataclasses.replace(floor, method=FedSimCLR) for role, floor in floors.items()}
     return stages | floors
 

@@ -18,7 +18,7 @@ from fedlab_kit.runs.trained import Trained
 def run(
     method: str | type[Method] = "fedsimclr",
     data: Any = datasets.DEFAULT,
-    scale: str = "demo",
+    scale: str | None = None,
     *,
     store: bool = True,
     progress: bool = True,
@@ -27,6 +27,7 @@ def run(
 ) -> Result:
     """Train `method` on `data` at `scale`, with any `settings` changed, and score it beside its floors.
 
+    Without a scale it is `demo`, except that a speedrun takes the whole training set.
     A run that the store has is loaded, and an interrupted one carries on. With `store=False` it always trains,
     and keeps nothing. `watch(stage, rows)` is called after each step.
     """

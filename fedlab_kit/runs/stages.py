@@ -12,7 +12,7 @@ from fedlab_kit.checkpoint import Checkpoint, Row
 from fedlab_kit.data import Dataset
 from fedlab_kit.devices import device_of, place
 from fedlab_kit.evaluate.probes import percent_right
-from fedlab_kit.methods import SelfSupervised, initial_encoder
+from fedlab_kit.methods import WithoutLabels, initial_encoder
 from fedlab_kit.models import Classifier, Embedder
 from fedlab_kit.runs.plan import Stage
 from fedlab_kit.scenario import Scenario, Server
@@ -47,10 +47,10 @@ def environment(settings: Settings) -> Row:
 def network_of(stage: Stage, server: Server, checkpoint: Checkpoint | None) -> Embedder | Classifier:
     """The network that a `train` or `fine_tune` stage left in its checkpoint. Without one, the initial network."""
     method = stage.method(stage.settings, server)
-    if isinstance(method, SelfSupervised) and checkpoint is None:
+    if isinstance(method, WithoutLabels) and checkpoint is None:
         return method.network
     assert checkpoint is not None
-    if isinstance(method, SelfSupervised) and stage.kind == "fine_tune":
+    if isinstance(method, WithoutLabels) and stage.kind == "fine_tune":
         classifier = fedcl.classifier_on(method.network, server.classes, stage.settings.keep_head_layers)
         classifier.load_state_dict(checkpoint.read("classifier"))
         return classifier.eval()
@@ -83,7 +83,7 @@ def _initial(stage: Stage, world: Scenario) -> Embedder:
 
 def _train(stage: Stage, world: Scenario, inputs: Checkpoints, checkpoint: Checkpoint) -> Row:
     summary: Row = {"class_counts": world.class_counts.tolist()}
-    if issubclass(stage.method, SelfSupervised):
+    if issubclass(stage.method, WithoutLabels):
         fedcl.pretrain(world, stage.settings, checkpoint, stage.method)
     else:
         method = stage.method(stage.settings, world.server)

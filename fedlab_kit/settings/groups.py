@@ -13,7 +13,7 @@ from fedlab_kit.checks import unknown_name
 from fedlab_kit.data.limits import MAX_CLIENTS
 from fedlab_kit.settings.field import checked, setting
 
-MODELS = ("small", "resnet9", "resnet18", "resnet50", "resnet152", "vgg16", "unet", "gan")
+MODELS = ("small", "resnet9", "resnet18", "resnet50", "resnet152", "vgg16", "unet", "gan", "patches")
 
 
 @dataclass(frozen=True)
@@ -132,9 +132,13 @@ class FineTuning:
     )
     fine_tune_batch_size: int = setting(64, "Labelled images in a batch.", at_least=2)
     fine_tune_lr: float = setting(1e-3, "The classifier's learning rate.", above=0)
+    classifier_decay: float = setting(0.0, "L2 penalty on the linear layer alone, beside weight_decay.", at_least=0)
     encoder_lr_ratio: float = setting(1.0, "The pretrained layers' rate, as a share of that.", above=0)
     labels_only_lr: float = setting(1e-3, "The rate of the labels-only floor, which starts untrained.", above=0)
     fine_tune_views: str = setting("shift", "Augmentation of the labelled images.", choices=RECIPES)
+    labels_only_views: str | None = setting(
+        None, "The same for the labels-only floor. None is `fine_tune_views`.", kind=str, choices=RECIPES
+    )
 
 
 @dataclass(frozen=True)
@@ -156,6 +160,7 @@ class Distillation:
         "`global` starts from the fine-tuned encoder of the student's own architecture.",
         choices=("global", "scratch"),
     )
+    student_probe_first: bool = setting(True, "Start its linear layer at the best fit to the teacher, not at zero.")
     distill_temperature: float = setting(1.0, "Temperature of Eq. 5.", above=0)
     distill_alpha: float = setting(
         1.0,
