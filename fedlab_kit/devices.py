@@ -29,10 +29,17 @@ def place(module: nn.Module, settings: Settings) -> None:
 
 
 def mixed_precision(settings: Settings) -> torch.autocast:
-    """bfloat16 inside the network, on a GPU that has it. It needs no loss scaling, unlike float16."""
-    wanted = settings.precision == "auto" and device_of(settings).type == "cuda"
-    enabled = wanted and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast("cuda" if enabled else "cpu", torch.bfloat16, enabled=enabled)
+    """bfloat16 inside the network, on a device that has it. It needs no loss scaling, unlike float16."""
+    kind = device_of(settings).type
+    return torch.autocast("cuda" if kind == "cuda" else "cpu", torch.bfloat16, enabled=uses_bfloat16(settings))
+
+
+def uses_bfloat16(settings: Settings) -> bool:
+    """Only where the device has instructions for it: emulated, it is slower than float32."""
+    kind = device_of(settings).type
+    if kind == "cuda" and settings.precision in ("auto", "fastest"):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return kind == "cpu" and settings.precision == "fastest" and torch.cpu._is_avx512_bf16_supported()
 
 
 def keep_freed_memory() -> None:

@@ -71,7 +71,7 @@ SMALL_SCALES: dict[str, dict[str, Values]] = {
         "fedcl": dict(clients=10, rounds=10),
     },
     "laptop": {
-        "both": dict(local_epochs=2),
+        "both": dict(local_epochs=2, precision="fastest"),
         "fedx": dict(train_images=8000, test_images=10_000, rounds=5),
         "fedcl": dict(
             train_images=10_000, test_images=5000, clients=10, rounds=8, num_ops=2, magnitude=9, head_layers=2,

@@ -88,7 +88,7 @@ class Descent:
             for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
                 group["lr"] = rate * (1 + math.cos(math.pi * self.progress)) / 2
         self.optimizer.zero_grad()
-        with torch.autocast("cuda", enabled=False):
+        with torch.autocast("cuda", enabled=False), torch.autocast("cpu", enabled=False):
             loss.backward()
         self.optimizer.step()
         torch.clear_autocast_cache()  # it holds bfloat16 copies of the weights from before this step

@@ -6,6 +6,7 @@ import torch
 from small import assert_identical, quiet, sample, set_up, smoke, take_turn
 
 import fedlab_kit as fk
+from fedlab_kit.devices import mixed_precision
 from fedlab_kit.federated import Update, average, sample_clients
 from fedlab_kit.tensors import under
 from fedlab_kit.training import Descent, augmented, draw_batches
@@ -182,12 +183,17 @@ def test_a_turn_never_reads_a_value_or_leaves_the_device(method, scale, changes)
     assert {tensor.device.type for tensor in (update.upload | update.state).values()} == {"meta"}
 
 
-def test_training_and_scoring_work_under_mixed_precision(monkeypatch):
-    """The CPU's autocast stands in for a GPU's."""
-    for module in (fk.federated, fk.fedcl):
-        monkeypatch.setattr(module, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
-    mixed = smoke("fedprotocl+fedx", paper="fedcl", last_stage="distill", store=False, train_images=60)
-    monkeypatch.undo()
-    full = smoke("fedprotocl+fedx", paper="fedcl", last_stage="distill", store=False, train_images=60)
-    assert mixed.history["loss"].tolist() != full.history["loss"].tolist()
-    assert mixed.history["loss"].tolist() == pytest.approx(full.history["loss"].tolist(), rel=0.15)
+@pytest.mark.parametrize("method", [*fk.methods.METHODS, "fedprotocl+fedx", "fedbyol+fedx"])
+def test_every_method_trains_alike_in_bfloat16(method, monkeypatch):
+    """A CPU without the instructions emulates them."""
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    few = dict(store=False, train_images=60, rounds=2, device="cpu")
+    mixed, full = (smoke(method, precision=precision, **few).history["loss"] for precision in ("fastest", "auto"))
+    assert mixed.tolist() != full.tolist()
+    assert mixed.tolist() == pytest.approx(full.tolist(), rel=0.15)
+
+
+def test_a_cpu_without_bfloat16_instructions_stays_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    with mixed_precision(fk.Settings(precision="fastest", device="cpu")):
+        assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32

@@ -72,3 +72,11 @@ def test_an_encoder_leaves_its_input_alone():
     images = torch.full((2, 3, 8, 8), 200.0).contiguous(memory_format=torch.channels_last)
     fk.models.encoder()(images)
     assert (images == 200).all()
+
+
+@pytest.mark.parametrize(("shape", "grid"), [((3, 32, 32), 1), ((3, 32, 32), 2), ((1, 40, 24), 2), ((1, 16, 16), 3)])
+def test_features_are_torchs_adaptive_average_of_the_last_map(shape, grid):
+    encoder = fk.models.encoder("small", shape, feature_grid=grid).eval()
+    images = torch.randint(256, (3, *shape), generator=torch.Generator().manual_seed(0))
+    maps = encoder.backbone(encoder.pixels(images))
+    torch.testing.assert_close(encoder(images), torch.nn.functional.adaptive_avg_pool2d(maps, grid).flatten(1))

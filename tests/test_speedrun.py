@@ -114,9 +114,7 @@ def test_it_learns_from_the_bundled_sample():
 
 
 def test_blank_images_and_fewer_images_than_features_give_finite_features():
-    blank = fk.data.load(
-        {"train_images": torch.zeros(40, 8, 8, 3, dtype=torch.uint8).numpy(), "train_labels": [0, 1] * 20}
-    )
+    blank = fk.data.from_arrays(torch.arange(40).byte().view(40, 1, 1, 1).repeat(1, 8, 8, 3).numpy(), [0, 1] * 20)
     with pytest.warns(UserWarning, match="collapsed"):
         assert fk.evaluate.embed(smoke("speedrun", blank).encoder, blank.test.images).isfinite().all()
     few = smoke("speedrun", train_images=20, width=1.0)

@@ -1,7 +1,7 @@
 """Supervised FedAvg (McMahan et al., 2017): with every label, and with the few that the other methods get."""
 
 from fedlab_kit.federated import Turn
-from fedlab_kit.methods.with_labels import Metrics, WithLabels, labels_of
+from fedlab_kit.methods.with_labels import TEN_LABELS, Metrics, WithLabels, labels_of
 from fedlab_kit.scenario import Client
 from fedlab_kit.tensors import Tensors
 
@@ -10,6 +10,7 @@ class FedAvgFew(WithLabels):
     """Cross-entropy on the few labels, for as many steps as the semi-supervised methods take."""
 
     name = "fedavg-few"
+    laptop_scale = TEN_LABELS
     revision = 1
     images_per_step = 0.5
 
@@ -27,3 +28,4 @@ class FedAvg(FedAvgFew):
     images_per_step = 1.0
     defaults = {"label_fraction": 1.0}
     small_scale = {"batch_size": 32, "lr": 1e-2}
+    laptop_scale = {"weak_views": None}

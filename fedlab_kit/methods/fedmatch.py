@@ -11,7 +11,7 @@ from fedlab_kit import evaluate
 from fedlab_kit.devices import mixed_precision
 from fedlab_kit.federated import Turn, Update, Upload
 from fedlab_kit.methods.fedmatch_parts import Decomposed, agreement_losses
-from fedlab_kit.methods.with_labels import Metrics, WithLabels, confident, in_one_pass, labels_of
+from fedlab_kit.methods.with_labels import TEN_LABELS, Metrics, WithLabels, confident, in_one_pass, labels_of
 from fedlab_kit.randomness import generator
 from fedlab_kit.scenario import Client
 from fedlab_kit.settings import setting
@@ -36,6 +36,7 @@ class FedMatch(WithLabels):
     }
     small_scale = dict(helper_weight=1.0, vote_weight=1.0, l2_weight=0.01, psi_lr_ratio=0.3, helper_interval=0.2)
     smoke_scale = {"confidence": 0.11}  # nine steps make no model surer than this
+    laptop_scale = TEN_LABELS
 
     label_weight: float = setting(10.0, "λ_s: the weight of the labelled loss.", above=0)
     helper_weight: float = setting(0.01, "λ_i: the weight of agreeing with the helpers.", at_least=0)
@@ -123,6 +124,7 @@ class FedMatchServer(FedMatch):
     paper_scale = {"code": {"batch_size": 100, "labelled_batch_size": 100}}
     small_scale = {"server_steps": 40}
     smoke_scale = {"server_steps": 3}
+    laptop_scale = {"batch_size": 64}  # the server has every label
 
     server_steps: int | None = setting(
         None, "The server's steps on σ in a round. None is one epoch.", kind=int, at_least=1

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from fedlab_kit.federated import Turn
 from fedlab_kit.losses import in_full_precision
-from fedlab_kit.methods.with_labels import Metrics, WithLabels, in_one_pass
+from fedlab_kit.methods.with_labels import TEN_LABELS, Metrics, WithLabels, in_one_pass
 from fedlab_kit.models.generator import NOISE_SIZE, ImageGenerator
 from fedlab_kit.scenario import Client
 from fedlab_kit.settings import setting
@@ -32,6 +32,7 @@ class FLFMGAN(WithLabels):
     revision = 1
     images_per_step = 4.5
     defaults = {"model": "gan"}
+    laptop_scale = TEN_LABELS
     paper_scale = {"code": dict(optimizer="adam", lr=3e-4, momentum=0.5, batch_size=100)}
 
     gan_weight: float = setting(1.0, "The weight of telling real from generated.", at_least=0)

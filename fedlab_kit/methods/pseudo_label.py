@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 
 from fedlab_kit.federated import Turn
-from fedlab_kit.methods.with_labels import Metrics, WithLabels, in_one_pass
+from fedlab_kit.methods.with_labels import TEN_LABELS, Metrics, WithLabels, in_one_pass
 from fedlab_kit.scenario import Client
 from fedlab_kit.settings import setting
 from fedlab_kit.tensors import Tensors
@@ -16,6 +16,7 @@ class FLPseudoLabel(WithLabels):
     revision = 1
     images_per_step = 1.5
     small_scale = dict(pseudo_weight=1.0, ramp_start=0.4, ramp_length=0.4)  # early guesses are mostly wrong
+    laptop_scale = TEN_LABELS | {"pseudo_weight": 0.3}
 
     pseudo_weight: float = setting(3.0, "α: the pseudo-labels' final weight.", at_least=0)
     ramp_start: float = setting(0.1, "The share of the run for which α is 0.", at_least=0, at_most=1)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from fedlab_kit.federated import Turn
 from fedlab_kit.losses import in_full_precision
-from fedlab_kit.methods.with_labels import Metrics, WithLabels, confident, in_one_pass
+from fedlab_kit.methods.with_labels import TEN_LABELS, Metrics, WithLabels, confident, in_one_pass
 from fedlab_kit.scenario import Client
 from fedlab_kit.settings import setting
 from fedlab_kit.tensors import Tensors
@@ -31,6 +31,7 @@ class FLUDA(WithLabels):
     images_per_step = 2.5
     defaults = {"views": "randaugment", "weak_views": "shift"}
     smoke_scale = {"confidence": 0.11}  # nine steps make no model surer than this
+    laptop_scale = TEN_LABELS
     paper_scale = {"code": {"labelled_batch_size": 64}}
 
     consistency_weight: float = setting(1.0, "λ: the weight of the unlabelled images' loss.", at_least=0)

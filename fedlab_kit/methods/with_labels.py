@@ -21,6 +21,8 @@ from fedlab_kit.tensors import Tensors, under
 from fedlab_kit.training import Descent, Views, augmented, draw_batches, steps_per_epoch, views_for
 
 Metrics = dict[str, Tensor | float]
+# At laptop scale a client has about ten labels. Varied views of them, in more steps, serve it best.
+TEN_LABELS: dict[str, Any] = {"weak_views": "mild", "batch_size": 32}
 
 
 class WithLabels(Averaging):

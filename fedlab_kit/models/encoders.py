@@ -31,9 +31,10 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         maps = self.backbone(self.pixels(images))  # N x channels x h x w
-        if self.grid == 1:  # the same mean as below, but its gradient stays channels-last, which is much faster
-            return maps.permute(0, 2, 3, 1).mean((1, 2))
-        return F.adaptive_avg_pool2d(maps, self.grid).flatten(1)
+        # adaptive_avg_pool2d as a matrix product, whose backward pass is several times as fast on a CPU
+        rows, columns = (F.adaptive_avg_pool1d(maps.new_ones(n).diag(), self.grid) for n in maps.shape[2:])
+        shares = torch.kron(rows, columns).T  # cells x places
+        return (shares @ maps.permute(0, 2, 3, 1).flatten(1, 2)).mT.flatten(1)
 
 
 def encoder(

@@ -10,7 +10,7 @@ import torch
 from fedlab_kit import __version__, evaluate, fedcl, federated, scenario
 from fedlab_kit.checkpoint import Checkpoint, Row
 from fedlab_kit.data import Dataset
-from fedlab_kit.devices import device_of, place
+from fedlab_kit.devices import device_of, place, uses_bfloat16
 from fedlab_kit.evaluate.probes import percent_right
 from fedlab_kit.methods import WithoutLabels, initial_encoder
 from fedlab_kit.models import Classifier, Embedder
@@ -40,6 +40,7 @@ def environment(settings: Settings) -> Row:
         "torch": str(torch.__version__),
         "device": device.type,
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,
+        "bfloat16": uses_bfloat16(settings),
         "threads": torch.get_num_threads(),
     }
 

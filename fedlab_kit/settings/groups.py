@@ -67,8 +67,9 @@ class Architecture:
     feature_grid: int = setting(1, "The last feature map is averaged to this side.", at_least=1, at_most=8)
     precision: str = setting(
         "auto",
-        "`auto` is float32, with bfloat16 inside the network on a GPU that supports it.",
-        choices=("auto", "float32", "float64"),
+        "`auto` is float32, with bfloat16 inside the network on a GPU that supports it. `fastest` does so on"
+        " such a CPU too.",
+        choices=("auto", "fastest", "float32", "float64"),
     )
 
 
