@@ -3,14 +3,16 @@ import runpy
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 import fedlab_kit as fk
+from fedlab_kit.cli import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("name", ["running", "store", "models", "own-method"])
+@pytest.mark.parametrize("name", ["running", "store", "models", "own-method", "reference", "views"])
 def test_the_examples_run(name, tmp_path, monkeypatch):
     """Blocks marked `python` are run in order, as in a notebook. One marked `py` needs a cluster."""
     monkeypatch.chdir(tmp_path)
@@ -37,3 +39,9 @@ def test_the_settings_page_is_current():
 def test_every_method_is_documented():
     text = (ROOT / "docs" / "methods.md").read_text(encoding="utf-8")
     assert [name for name in fk.methods.METHODS if f"`{name}`" not in text] == []
+
+
+def test_the_reference_has_every_public_name_and_command():
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    names = [f"`fk.{name}`" for name in dir(fk)] + [f"`fedlab-kit {name}" for name in get_command(app).commands]
+    assert [name for name in names if name not in text] == []

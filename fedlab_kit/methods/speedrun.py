@@ -38,7 +38,7 @@ class Speedrun(WithoutLabels):
     images_per_step = 0.1  # two forward passes, in one round of about ten
     defaults = dict(
         model="patches", feature_grid=4, precision="float32", rounds=12, local_epochs=1, participation=1.0,
-        eval_every=1000, views="simclr", min_crop=0.4,
+        eval_every=1000, views="shift",
     )  # fmt: skip
     smoke_scale = dict(width=0.125, feature_grid=2, rounds=3)
     demo_scale = dict(width=0.5, feature_grid=3)
@@ -131,7 +131,7 @@ class SpeedrunFedCL(Speedrun):
     defaults = dict(
         last_stage="distill", keep_head_layers=0, probe_first=False, fine_tune_epochs=1000, fine_tune_steps=300,
         fine_tune_lr=0.03, classifier_decay=0.01, encoder_lr_ratio=3e-5, fine_tune_views="shift", distill_epochs=1,
-        distill_lr=1e-6,
+        distill_lr=1e-6, views="simclr", min_crop=0.4,
     )  # fmt: skip
     smoke_scale = dict(fine_tune_steps=5)
     laptop_scale = dict(clients=20)
