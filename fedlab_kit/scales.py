@@ -141,7 +141,8 @@ def _implied_by(changes: Values, values: Values) -> Values:
         implied["keep_head_layers"] = min(values.get("keep_head_layers", 0), max(0, changes["head_layers"] - 1))
     if "fine_tune_epochs" in changes:
         implied["fine_tune_steps"] = None
-    retuned = any(changes.get(name, usual) != usual for name, usual in (("num_ops", 3), ("magnitude", 19)))
+    usual = {name: values.get(name, SHARED[name].default) for name in ("num_ops", "magnitude")}
+    retuned = any(changes.get(name, value) != value for name, value in usual.items())
     if retuned and "randaugment" not in " ".join(map(str, (values | changes).values())):
         warnings.warn("num_ops and magnitude change nothing here unless views='randaugment'.", stacklevel=4)
     return implied

@@ -61,6 +61,14 @@ def test_paper_scale_refuses_a_stand_in():
         fk.runs.plan("fedsimclr", card, "paper")
 
 
+def test_only_a_magnitude_that_the_user_changed_in_vain_is_warned_of(recwarn):
+    of_the_scale = fk.scales.settings_for("flsimclr", "laptop").magnitude
+    fk.scales.settings_for("flsimclr", "laptop", magnitude=of_the_scale)  # as loading a stored run does
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match="change nothing"):
+        fk.scales.settings_for("flsimclr", "laptop", magnitude=of_the_scale + 1)
+
+
 def test_paper_scale_holds_the_published_settings():
     fedx, fedcl = (fk.scales.settings_for(name, "paper", "cifar10").as_dict() for name in ("fedsimclr+fedx", "fedcl"))
     assert fedx.items() >= dict(model="resnet18", compact=False, rounds=100, local_epochs=10, lr=0.01).items()

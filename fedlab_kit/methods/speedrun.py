@@ -131,7 +131,7 @@ class SpeedrunFedCL(Speedrun):
     defaults = dict(
         last_stage="distill", keep_head_layers=0, probe_first=False, fine_tune_epochs=1000, fine_tune_steps=300,
         fine_tune_lr=0.03, classifier_decay=0.01, encoder_lr_ratio=3e-5, fine_tune_views="shift", distill_epochs=1,
-        distill_lr=1e-6, views="simclr", min_crop=0.4,
+        distill_lr=1e-7, distill_temperature=2.0, views="simclr", min_crop=0.4,
     )  # fmt: skip
     smoke_scale = dict(fine_tune_steps=5)
     laptop_scale = dict(clients=20)
