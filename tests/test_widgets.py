@@ -217,3 +217,12 @@ def test_a_users_names_are_drawn_as_text():
 def test_bad_input_names_its_cause(draw, cause):
     with pytest.raises(ValueError, match=cause):
         draw()
+
+
+def test_runs_side_by_side_share_the_scale_of_every_measure_but_the_loss():
+    live = fk.widgets.LiveCurve(measures=("loss", "drift"))
+    for name, level in (("plain", 60), ("with FedX", 40)):
+        live(name, [{"round": t, "loss": level / t, "drift": level + t} for t in (1, 2)])
+    scales = [ax.get_ylim() for ax in live.figure().axes]
+    assert scales[0] != scales[1] and scales[2] == scales[3]
+    assert scales[2][0] < 41 and scales[2][1] > 62

@@ -108,7 +108,7 @@ def cost_in_words(found: Sequence[Reproduction], each_run: bool = False) -> str:
     listed = runs.assign(seconds=runs["seconds"].map(in_words)).rename(columns={"seconds": "time"})
     return (listed.round(1).to_string(index=False) + "\n" if each_run else "") + (
         f"Missing runs: {len(runs)}. With one job on this machine they take about {in_words(runs['seconds'].sum())} "
-        f"(within a factor of two), and up to {runs['memory_gib'].max():.1f} GiB."
+        f"(within a factor of two), and up to {max(0.1, runs['memory_gib'].max()):.1f} GiB."
     )
 
 

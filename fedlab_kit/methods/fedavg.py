@@ -28,4 +28,4 @@ class FedAvg(FedAvgFew):
     images_per_step = 1.0
     defaults = {"label_fraction": 1.0}
     small_scale = {"batch_size": 32, "lr": 1e-2}
-    laptop_scale = {"weak_views": None}
+    laptop_scale = {"weak_views": None, "lr": 3e-3}  # at 1e-2, SVHN never gets past its commonest class

@@ -92,12 +92,15 @@ def progress(
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         ax.set(xlabel=unit, ylabel=style.literal(_UNITS.get(measure, measure)))
         ax.set_title(style.literal(f"{title or method}: {stage}".removeprefix(": ")), size=10)
-    _one_scale([ax for ax, (measure, _) in zip(axes.flat, panels, strict=True) if measure == "accuracy"])
+    for compared in set(measures) - {"loss", "spread"}:  # each stage has a loss of its own
+        alike = [ax for ax, (measure, _) in zip(axes.flat, panels, strict=True) if measure == compared]
+        _one_scale(alike, _LEAST_SPAN if compared == "accuracy" else 0)
     return drawing
 
 
-def _one_scale(axes: Sequence[Axes]) -> None:
+def _one_scale(axes: Sequence[Axes], least_span: float) -> None:
     limits = [limit for ax in axes if np.isfinite(ax.dataLim.y0) for limit in ax.get_ylim()]
     for ax in axes if limits else ():
-        extra = max(0, _LEAST_SPAN - (max(limits) - min(limits))) / 2
+        span = max(limits) - min(limits)
+        extra = max(0.06 * span, least_span - span) / 2
         ax.set_ylim(min(limits) - extra, max(limits) + extra)
