@@ -137,7 +137,8 @@ FIGURE6 = Experiment(
     "fedcl-figure6",
     "FedCL Figure 6: RandAugment's R and M",
     "sweep",
-    f"All three stages, with the server's default share of labels. {PERSONALISED}",
+    "All three stages, with the server's default share of labels. (b) keeps the scale's R. The default is the scale's "
+    f"too: the paper's R = 3 and M = 19, but R = 2 and M = 9 at laptop scale. {PERSONALISED}",
     panels=[
         swept(
             _R,
