@@ -20,10 +20,10 @@ def fit_probe(features: Tensor, labels: Tensor, classes: int | None = None, iter
 
     `labels` may also be probabilities, N x classes. The layer returned takes the features as they are.
     """
-    features = features.detach()
-    (n, d), classes = features.shape, _classes(labels, classes)
-    mean = features.mean(0)
-    x = features - mean
+    x = features.detach().to(torch.result_type(features, 1.0), copy=True)  # integers become float32
+    (n, d), classes = x.shape, _classes(labels, classes)
+    mean = x.mean(0)
+    x -= mean
     std = torch.linalg.vector_norm(x, dim=0) / n**0.5
     std = std.clamp(min=1e-2 * float(std.mean()) + 1e-12)  # a feature that barely moves is not blown up
     x /= std

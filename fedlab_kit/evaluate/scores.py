@@ -41,9 +41,12 @@ def pixel_floor(train: Split, test: Split, probe: str = "fast") -> float:
     """The probe's accuracy with no network at all. Larger images are first shrunk to 32 pixels."""
 
     def pixels(images: Tensor) -> Tensor:
-        return (resize(images, 32) if max(images.shape[2:]) > 32 else images).flatten(1).float().div_(255)
+        return (resize(images, 32) if max(images.shape[2:]) > 32 else images).flatten(1)
 
-    return _probed(pixels(train.images), train.labels, pixels(test.images), test.labels, probe)[0]
+    known, new = pixels(train.images), pixels(test.images).float()
+    if probe != "fast":  # that one standardises a copy, so it can take the bytes and save half the memory
+        known, new = known.float().div_(255), new.div_(255)
+    return _probed(known, train.labels, new, test.labels, probe)[0]
 
 
 def fit_batchnorm(network: nn.Module, images: Tensor) -> None:
