@@ -1,6 +1,7 @@
 import re
 import runpy
 from pathlib import Path
+from statistics import fmean, stdev
 
 import pytest
 from typer.main import get_command
@@ -45,3 +46,26 @@ def test_the_reference_has_every_public_name_and_command():
     text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     names = [f"`fk.{name}`" for name in dir(fk)] + [f"`fedlab-kit {name}" for name in get_command(app).commands]
     assert [name for name in names if name not in text] == []
+
+
+@pytest.mark.parametrize(
+    ("method", "data", "score", "floor", "settings"),
+    [
+        ("fedsimclr", "cifar10", "accuracy", "untrained", {}),
+        ("fedsimclr+fedx", "cifar10", "accuracy", "untrained", {}),
+        ("fedcl", "cifar10", "personalised", "labels_only", {}),
+        ("fedcl", "cifar10", "personalised", "labels_only", {"label_fraction": 0.1}),
+        ("speedrun", "cifar10", "accuracy", "untrained", {}),
+        ("speedrun", "fashion-mnist", "accuracy", "untrained", {}),
+        ("speedrun", "svhn-recropped", "accuracy", "untrained", {}),
+        ("speedrun-fedcl", "cifar10", "accuracy", "labels_only", {}),
+    ],
+)
+def test_headline_figures_are_those_of_the_saved_runs(method, data, score, floor, settings):
+    runs = fk.experiments.saved_seeds(method, data, **settings)
+    both = [getattr(run, score) for run in runs], [run.floors[floor] for run in runs]
+    side_by_side = ".*".join(re.escape(f"{fmean(scores):.1f}") for scores in both)
+    assert re.search(side_by_side, (ROOT / "README.md").read_text(encoding="utf-8"))
+    if method.startswith("speedrun"):
+        page = (ROOT / "docs" / "speedrun.md").read_text(encoding="utf-8")
+        assert all(f"{fmean(scores):.2f} ± {stdev(scores):.2f}" in page for scores in both)
