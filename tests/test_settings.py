@@ -79,7 +79,7 @@ def test_paper_scale_holds_the_published_settings():
     assert fk.scales.settings_for("fedsimclr", "paper", "imagenette").rounds == 50
     shown = fk.scales.differences("fedcl", "laptop")
     assert shown.loc["model"].tolist() == ["small", "resnet50", "stated"]
-    assert "clients" not in shown.index
+    assert "participation" not in shown.index
 
 
 @pytest.mark.parametrize("scale", fk.scales.SCALES)

@@ -20,7 +20,7 @@ def fit_probe(features: Tensor, labels: Tensor, classes: int | None = None, iter
 
     `labels` may also be probabilities, N x classes. The layer returned takes the features as they are.
     """
-    x = features.detach().to(torch.result_type(features, 1.0), copy=True)  # integers become float32
+    x = features.detach().to(torch.promote_types(features.dtype, torch.float32), copy=True)
     (n, d), classes = x.shape, _classes(labels, classes)
     mean = x.mean(0)
     x -= mean
