@@ -4,26 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11
-  - pytorch>=2.11,<2.15
-  - torchvision>=0.26,<0.30
-  - jupyterlab>=4.2
-  - ipywidgets
-  - numpy
-  - pandas
-  - matplotlib-base
-  - seaborn-base
-  - scikit-learn
-  - scipy
-  - pillow
-  - safetensors
-  - filelock
-  - platformdirs
-  - tqdm
-  - typer
-  - joblib
-  - psutil
-  - threadpoolctl
+  - python>=3.14
   - pip
   - pip:
-      - --editable .
+      - --editable .[lab]

@@ -54,7 +54,7 @@ class Checkpoint:
     def finish(self, summary: Row) -> None:
         self._advance(self._committed | self._written, self.history, summary)
 
-    def copied_to(self, other: "Checkpoint") -> "Checkpoint":
+    def copied_to(self, other: Checkpoint) -> Checkpoint:
         """Make `other` hold what this holds: that is how a stage travels between a store and a worker."""
         for name in self._committed:
             other.write(name, self.read(name))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -11,10 +11,8 @@ from torch import Tensor
 
 from fedlab_kit.checks import check_number
 
-Loss = TypeVar("Loss", bound=Callable[..., Tensor])
 
-
-def in_full_precision(loss: Loss) -> Loss:
+def in_full_precision[Loss: Callable[..., Tensor]](loss: Loss) -> Loss:
     """Compute a loss in float32 at least: half precision cannot hold a cosine over a small temperature."""
 
     def widen(value: Any) -> Any:

@@ -1,5 +1,7 @@
 """The four scales. A scale is only a set of settings: the code is the same."""
 
+from __future__ import annotations  # or `inspect.signature` would look up the names under TYPE_CHECKING
+
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -148,7 +150,7 @@ def _implied_by(changes: Values, values: Values) -> Values:
     return implied
 
 
-def differences(method: str | type[Method], scale: str = "laptop", data: str = "") -> "pd.DataFrame":
+def differences(method: str | type[Method], scale: str = "laptop", data: str = "") -> pd.DataFrame:
     """Each setting in which `scale` differs from `paper`, with the standing of the published value."""
     import pandas as pd
 

@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 from pathlib import Path
@@ -69,3 +70,10 @@ def test_headline_figures_are_those_of_the_saved_runs(method, data, score, floor
     if method.startswith("speedrun"):
         page = (ROOT / "docs" / "speedrun.md").read_text(encoding="utf-8")
         assert all(f"{fmean(scores):.2f} ± {stdev(scores):.2f}" in page for scores in both)
+
+
+@pytest.mark.parametrize(
+    "function", [fk.runs.estimate, fk.runs.stored, fk.scales.differences, fk.plots.accuracy_curves]
+)
+def test_help_shows_a_signature_whose_types_are_imported_late(function):
+    assert re.search("DataFrame|Result", str(inspect.signature(function)))

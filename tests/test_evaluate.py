@@ -21,7 +21,7 @@ def blobs(n, seed, d=12, classes=4):
 def test_the_fast_probe_finds_scikit_learns_solution(n):
     (x, y), (test, _) = blobs(n, 1), blobs(200, 2)
     scaler = StandardScaler().fit(x)
-    reference = LogisticRegression(C=1 / (PRIOR_STRENGTH * 12), tol=1e-8, max_iter=5000).fit(scaler.transform(x), y)
+    reference = LogisticRegression(alpha=PRIOR_STRENGTH * 12, tol=1e-8, max_iter=5000).fit(scaler.transform(x), y)
     ours = fk.evaluate.fit_probe(x, y)(test).softmax(1).detach()
     assert ours.numpy() == pytest.approx(reference.predict_proba(scaler.transform(test)), abs=0.01)
 

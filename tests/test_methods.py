@@ -67,7 +67,8 @@ def test_centralised_training_pools_the_same_images_and_sends_nothing(name):
 def test_every_built_in_class_with_code_has_its_own_revision():
     for method in (fk.methods.METHODS | fk.methods.SPEEDRUNS).values():
         for parent in method.__mro__[: method.__mro__.index(fk.Method)]:
-            has_code = any(callable(value) or isinstance(value, dataclasses.Field) for value in vars(parent).values())
+            members = [value for name, value in vars(parent).items() if name != "__annotate_func__"]
+            has_code = any(callable(value) or isinstance(value, dataclasses.Field) for value in members)
             assert has_code == ("revision" in vars(parent)), parent
 
 

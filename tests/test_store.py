@@ -227,10 +227,9 @@ fk.run("fedcl", scale="paper")
 def test_jupyters_stop_button_leaves_the_kernel_usable_and_the_run_resumable():
     manager, kernel = start_new_kernel(startup_timeout=120)
 
-    def outcome(code=None):
-        if code:
-            kernel.execute(code)
-        return kernel.get_shell_msg(timeout=300)["content"]
+    def outcome(code):
+        """`reply=True` skips the answers to earlier requests, which a slow start leaves behind."""
+        return kernel.execute(code, reply=True, timeout=300)["content"]
 
     def rounds_stored():
         return max(
@@ -243,7 +242,7 @@ def test_jupyters_stop_button_leaves_the_kernel_usable_and_the_run_resumable():
         while rounds_stored() < 2 and not kernel.shell_channel.msg_ready():
             time.sleep(0.01)
         manager.interrupt_kernel()
-        assert outcome()["ename"] == "KeyboardInterrupt"
+        assert kernel.get_shell_msg(timeout=300)["content"]["ename"] == "KeyboardInterrupt"
         assert 2 <= rounds_stored() < 20
         again = """
 resumed, whole = fk.run('fedbyol', **request), fk.run('fedbyol', store=False, **request)

@@ -21,16 +21,16 @@ class Rows:
     table: np.ndarray  # a record for each chosen image: digest, label, owner, and its row in `pixels`
 
     @classmethod
-    def of(cls, pixels: np.ndarray, labels: object = NOBODY, owners: object = NOBODY) -> "Rows":
+    def of(cls, pixels: np.ndarray, labels: object = NOBODY, owners: object = NOBODY) -> Rows:
         table = np.empty(len(pixels), [("digest", "u8"), ("label", "i8"), ("owner", "i8"), ("row", "i8")])
         table["digest"], table["row"] = digests(pixels), np.arange(len(pixels))
         table["label"], table["owner"] = labels, owners
         return cls(pixels, table[np.lexsort((table["owner"], table["label"], table["digest"]))])
 
-    def where(self, mask: np.ndarray) -> "Rows":
+    def where(self, mask: np.ndarray) -> Rows:
         return replace(self, table=self.table[mask])
 
-    def among(self, mask: np.ndarray) -> "Rows":
+    def among(self, mask: np.ndarray) -> Rows:
         """Like `where`, for a mask over the rows of `pixels`."""
         return self.where(mask[self.table["row"]])
 

@@ -20,11 +20,11 @@ class Split:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, indices: torch.Tensor | np.ndarray | Sequence[int] | slice) -> "Split":
+    def take(self, indices: torch.Tensor | np.ndarray | Sequence[int] | slice) -> Split:
         """The images at these indices, such as one client's part."""
         return Split(self.images[indices], self.labels[indices])
 
-    def to(self, device: torch.device | str) -> "Split":
+    def to(self, device: torch.device | str) -> Split:
         return Split(self.images.to(device), self.labels.to(device))
 
     def __repr__(self) -> str:

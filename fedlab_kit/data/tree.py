@@ -25,14 +25,14 @@ SYSTEM_FOLDERS = ("__macosx", "__pycache__", "$recycle.bin", "system volume info
 class Folder:
     path: Path
     photos: list[str] = field(default_factory=list)  # paths of the photos directly inside
-    children: list["Folder"] = field(default_factory=list)  # only those with a photo somewhere below
+    children: list[Folder] = field(default_factory=list)  # only those with a photo somewhere below
 
     @property
     def name(self) -> str:
         # macOS stores é as e and an accent. Composed, a name is the same text on every system.
         return unicodedata.normalize("NFC", os.fsencode(self.path.name).decode(errors="replace"))
 
-    def walk(self) -> list["Folder"]:
+    def walk(self) -> list[Folder]:
         return [self, *(folder for child in self.children for folder in child.walk())]
 
     def all_photos(self) -> list[str]:

@@ -31,12 +31,12 @@ class Source:
     optional: bool = False
 
     @classmethod
-    def declared(cls, name: str, scale: str) -> "Source":
+    def declared(cls, name: str, scale: str) -> Source:
         stand_in = [STAND_IN_FOR[name]] if name in STAND_IN_FOR and scale != "paper" else []
         return cls(name, (name, *stand_in), optional=name == "mini-imagenet")  # the one set that has no download
 
     @classmethod
-    def chosen(cls, data: Any) -> "Source":
+    def chosen(cls, data: Any) -> Source:
         """Exactly what the user named. The papers' sets are not read until something has to be trained."""
         if isinstance(data, str) and _REAL.get(data, data) in _FACTS:
             return cls(_REAL.get(data, data), (data,))

@@ -47,7 +47,7 @@ def find(key: str, places: Sequence[Path]) -> Result | None:
     for folder in places:
         try:
             record = _read(folder / f"{key}.json")
-        except (FileNotFoundError, DamagedError):
+        except FileNotFoundError, DamagedError:
             continue
         if is_finished(record):
             return Result(record, loaded=True)

@@ -1,5 +1,7 @@
 """What `fk.reproduce` gives back: the numbers, and ways to show them."""
 
+from __future__ import annotations  # or `inspect.signature` would look up the names under TYPE_CHECKING
+
 import base64
 from functools import cached_property
 from pathlib import Path
@@ -123,7 +125,7 @@ class Reproduction:
         return [line for line in lines if line]
 
     @cached_property
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         from fedlab_kit.plots import charts, diagrams, tables
 
         if self.layout == "diagram":

@@ -83,7 +83,7 @@ class WithLabels(Averaging):
         batch_size = self.labelled_batch_size or self.settings.batch_size
         batches = draw_batches(len(labelled), batch_size, turn.generator, steps).to(labelled.labels.device)
         views = augmented(labelled.images, batches, self.weak, turn.generator)
-        return map(Split, views, labelled.labels[batches])
+        return map(Split, views, labelled.labels[batches], strict=True)
 
     def unlabelled_batches(self, client: Client, turn: Turn, *views: Views) -> Iterator[tuple[Tensor, ...]]:
         """For each step, the same images under each of `views`. If all have labels, those images serve."""

@@ -35,7 +35,7 @@ class Embedder(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.projector(self.encoder(images))
 
-    def copy(self) -> "Embedder":
+    def copy(self) -> Embedder:
         """A copy that takes no gradient, without any head that a method has added."""
         return Embedder(deepcopy(self.encoder), deepcopy(self.projector)).requires_grad_(False)
 

@@ -1,5 +1,7 @@
 """Runs as pictures: their accuracy round by round, their final scores, and their progress while they train."""
 
+from __future__ import annotations  # or `inspect.signature` would look up the names under TYPE_CHECKING
+
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, cast
@@ -20,7 +22,7 @@ _UNITS = {"accuracy": "accuracy (%)", "class_angle": "angle between classes (deg
 
 
 def accuracy_curves(
-    results: Iterable["Result"], title: str = "", ax: Axes | None = None, round_zero: bool = False
+    results: Iterable[Result], title: str = "", ax: Axes | None = None, round_zero: bool = False
 ) -> style.Figure:
     """Accuracy by round: a line for each method, in a band over its seeds, and the floors' means in grey.
 

@@ -1,5 +1,7 @@
 """What a run will take, worked out before it starts: roughly how long, and whether it fits in memory."""
 
+from __future__ import annotations  # or `inspect.signature` would look up the names under TYPE_CHECKING
+
 import math
 import sys
 import time
@@ -131,7 +133,7 @@ def memory_limit(device: torch.device) -> int:
     return limit
 
 
-def estimate(plans: Iterable[Plan], skip: Iterable[str] = (), threads: int | None = None) -> "pd.DataFrame":
+def estimate(plans: Iterable[Plan], skip: Iterable[str] = (), threads: int | None = None) -> pd.DataFrame:
     """A row per run: its seconds on this machine and its peak GiB. A shared stage counts once, and `skip` never."""
     import pandas as pd
 

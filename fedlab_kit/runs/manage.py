@@ -1,5 +1,7 @@
 """Listing, opening and deleting stored runs."""
 
+from __future__ import annotations  # or `inspect.signature` would look up the names under TYPE_CHECKING
+
 import shutil
 import warnings
 from contextlib import ExitStack
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 COLUMNS = ["method", "data", "scale", "seed", "finished", "accuracy", "megabytes", "written"]
 
 
-def stored() -> "pd.DataFrame":
+def stored() -> pd.DataFrame:
     """A row for each run in the store, by its key. A stage that runs share counts in each one's megabytes."""
     import pandas as pd
 

@@ -54,7 +54,7 @@ class DataCard:
     clients: int = 0  # if the data comes with its own
 
     @classmethod
-    def of(cls, data: Dataset) -> "DataCard":
+    def of(cls, data: Dataset) -> DataCard:
         shape, sizes = (
             tuple(data.train.images.shape[1:]),
             (len(data.train) + len(data.unlabelled), len(data.test)),
@@ -63,7 +63,7 @@ class DataCard:
         return cls(data.name, data.source, data.fingerprint, shape, classes, *sizes, data.stand_in, clients)
 
     @classmethod
-    def from_record(cls, fields: dict[str, Any]) -> "DataCard":
+    def from_record(cls, fields: dict[str, Any]) -> DataCard:
         return dataclasses.replace(cls(**fields), shape=tuple(fields["shape"]), classes=tuple(fields["classes"]))
 
 
@@ -73,7 +73,7 @@ class Stage:
     key: str
     method: type[Method]
     settings: Settings
-    inputs: dict[str, "Stage"] = field(default_factory=dict)
+    inputs: dict[str, Stage] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

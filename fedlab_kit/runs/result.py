@@ -1,5 +1,7 @@
 """What a run gives back: its numbers, which come from a plain JSON record, and its networks."""
 
+from __future__ import annotations  # or `inspect.signature` would look up the names under TYPE_CHECKING
+
 import dataclasses
 from datetime import UTC, datetime
 from functools import cached_property
@@ -85,7 +87,7 @@ class Result:
         return sum(summary["seconds"] for summary in self._summaries.values())
 
     @cached_property
-    def histories(self) -> dict[str, "pd.DataFrame"]:
+    def histories(self) -> dict[str, pd.DataFrame]:
         """Each stage's rows: "train" by round, "fine_tune" by step, "distill" by client."""
         import pandas as pd
 
@@ -94,14 +96,14 @@ class Result:
         }
 
     @property
-    def history(self) -> "pd.DataFrame":
+    def history(self) -> pd.DataFrame:
         """A row per round. Accuracy is NaN in the rounds that `eval_every` skips."""
         frame = self.histories["train"]
         first = [name for name in ("round", "loss", "accuracy", "bytes_sent", "seconds") if name in frame]
         return frame[[*first, *frame.columns.difference(first)]]
 
     @property
-    def clients(self) -> "pd.DataFrame":
+    def clients(self) -> pd.DataFrame:
         """A row per client: its accuracy on its own class mix, with the `global_model` and with its own."""
         import pandas as pd
 

@@ -138,7 +138,7 @@ class Store:
     def has_finished_record(self, key: str) -> bool:
         try:
             return is_finished(self.read_record(key))
-        except (FileNotFoundError, DamagedError):
+        except FileNotFoundError, DamagedError:
             return False
 
 
