@@ -119,7 +119,7 @@ class Reproduction:
             f"Pending, and not drawn: {'; '.join(self._not_drawn)}." * bool(self._not_drawn),
             f"The claims are judged on {title_of(first.plan.data)} alone." * first_only,
             *(f"Data, {title_of(card)}: {card.source}" for card in cards),
-            f"Embeddings collapsed in: {'; '.join(collapsed)}." * bool(collapsed),
+            f"Embeddings collapsed in at least one run of: {'; '.join(collapsed)}." * bool(collapsed),
             published.note(self.id) and f"Published: {published.note(self.id)}",
         ]
         return [line for line in lines if line]
