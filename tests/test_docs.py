@@ -77,3 +77,9 @@ def test_headline_figures_are_those_of_the_saved_runs(method, data, score, floor
 )
 def test_help_shows_a_signature_whose_types_are_imported_late(function):
     assert re.search("DataFrame|Result", str(inspect.signature(function)))
+
+
+def test_the_readme_counts_the_ledgers_verdicts():
+    count = fk.experiments.ledger().verdict.value_counts()
+    tally = f"{count['holds']} holds at this scale, {count['reversed']} are reversed and {count['unclear']} are unclear"
+    assert f"{count.sum()} claims, {tally}" in (ROOT / "README.md").read_text(encoding="utf-8")

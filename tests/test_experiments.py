@@ -78,6 +78,11 @@ def test_every_saved_result_still_matches_its_plan():
     assert not records.stale(), "Run `python -m fedlab_kit.experiments prune`, then save these runs again."
 
 
+def test_every_planned_run_is_saved():
+    found, _ = running.gather(EXPERIMENTS, Request(), records.folders(own=False))
+    assert {each.id: each.runs for each in found if each.runs[0] < each.runs[1]} == {}
+
+
 def test_committed_figures_and_ledger_are_current():
     advice = "is stale. Run `python -m fedlab_kit.experiments publish`."
     found, _ = running.gather(EXPERIMENTS, Request(), records.folders(own=False))
