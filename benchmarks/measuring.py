@@ -10,6 +10,7 @@ from fedlab_kit.data import Dataset
 
 Row = dict[str, Any]  # one line of a table, by column heading
 CORES = 2
+RANDAUGMENT = {"num_ops": 3, "magnitude": 19}  # FedCL's, for the kit and the peers alike at any scale
 
 
 @cache

@@ -10,7 +10,7 @@ from torchvision import transforms
 from torchvision.transforms import v2
 
 import fedlab_kit as fk
-from benchmarks.measuring import Row, cifar10, fastest, speed_up
+from benchmarks.measuring import RANDAUGMENT, Row, cifar10, fastest, speed_up
 
 FORMS = [(api, kind) for api in ("v1", "v2") for kind in ("PIL", "tensors")]
 Form = tuple[str, str]
@@ -25,7 +25,7 @@ def torchvision_view(recipe: str, form: Form, min_crop: float = 0.2, strength: f
         "crop": crop,
         "shift": [t.RandomCrop(32, padding=4, padding_mode="reflect"), t.RandomHorizontalFlip()],
         "simclr": [*crop, t.RandomApply([jitter], p=0.8), t.RandomGrayscale(0.2)],
-        "randaugment": [t.RandAugment(3, 19)],
+        "randaugment": [t.RandAugment(**RANDAUGMENT)],
     }[recipe]
     return t.Compose([*steps, t.PILToTensor()] if form[1] == "PIL" else steps)
 
@@ -50,7 +50,7 @@ def measure(quick: bool) -> list[Row]:
     torch.set_num_threads(1)  # as in a loader's worker
     images, rows = cifar10().train.images[: 32 if quick else 512], []
     for recipe in ("randaugment", "simclr"):
-        view, form = fk.augment.recipe(recipe), fastest_form(recipe)
+        view, form = fk.augment.recipe(recipe, **RANDAUGMENT), fastest_form(recipe)
         # Each of the kit's times is a mean of ten batches, so that both clocks run about equally long.
         ours = fastest(lambda view=view: [view(images) for _ in range(10)], 5) / 10  # type: ignore[misc]
         theirs = _seconds(recipe, form, images, 5)

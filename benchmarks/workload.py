@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 import fedlab_kit as fk
-from benchmarks.measuring import cifar10
+from benchmarks.measuring import RANDAUGMENT, cifar10
 from fedlab_kit.checkpoint import Checkpoint
 from fedlab_kit.devices import mixed_precision
 from fedlab_kit.methods import SelfSupervised
@@ -45,7 +45,7 @@ class Workload:
         return fk.scales.settings_for(
             self.method, "laptop" if self.model == "small" else "paper", **fixed, train_images=self.images,
             evaluate_on="validation", participation=1.0, local_epochs=1, schedule="constant", server_momentum=0.0,
-            label_fraction=0.0, last_stage="pretrain",
+            label_fraction=0.0, last_stage="pretrain", **RANDAUGMENT,
         )  # fmt: skip
 
     @property
